@@ -5,13 +5,13 @@ go 1.27.3
 require (
 	github.com/aliyun/aliyun-oss-go-sdk v3.0.2+incompatible
 	github.com/antchfx/xpath v1.4.1
-	github.com/aws/aws-sdk-go-v2 v1.51.6
-	github.com/aws/aws-sdk-go-v2/config v1.34.7
-	github.com/aws/aws-sdk-go-v2/credentials v1.22.7
-	github.com/aws/aws-sdk-go-v2/service/s3 v1.119.7
+	github.com/aws/aws-sdk-go-v2 v1.52.1
+	github.com/aws/aws-sdk-go-v2/config v1.34.9
+	github.com/aws/aws-sdk-go-v2/credentials v1.22.9
+	github.com/aws/aws-sdk-go-v2/service/s3 v1.119.8
 	github.com/aws/aws-sdk-go-v2/service/sqs v1.55.6
-	github.com/aws/aws-sdk-go-v2/service/sts v1.57.7
-	github.com/aws/smithy-go v1.34.0
+	github.com/aws/aws-sdk-go-v2/service/sts v1.57.9
+	github.com/aws/smithy-go v1.35.0
 	github.com/coreos/go-systemd/v22 v22.8.0
 	github.com/dgraph-io/badger/v4 v4.9.6
 	github.com/dustin/go-humanize v1.1.0
@@ -23,10 +23,10 @@ require (
 	github.com/jackc/pgx/v5 v5.14.1
 	github.com/jlaffaye/ftp v0.2.4
 	github.com/johannesboyne/gofakes3 v1.4.0
-	github.com/klauspost/compress v1.21.0
+	github.com/klauspost/compress v1.21.1
 	github.com/oschwald/maxminddb-golang/v2 v2.10.1
 	github.com/parquet-go/parquet-go v0.34.2
-	github.com/pavlo-v-chernykh/keystore-go/v4 v4.6.0
+	github.com/pavlo-v-chernykh/keystore-go/v4 v4.6.1
 	github.com/pierrec/lz4/v4 v4.2.1
 	github.com/pingcap/tidb/pkg/parser v0.0.0-20261027034202-af11710fe455
 	github.com/pkg/sftp v1.13.13
@@ -35,8 +35,8 @@ require (
 	github.com/segmentio/kafka-go v0.4.51
 	github.com/segmentio/kafka-go/sasl/aws_msk_iam_v2 v0.1.0
 	github.com/spf13/cobra v1.10.2
-	github.com/twmb/avro v1.12.0
-	github.com/twmb/franz-go v1.22.5
+	github.com/twmb/avro v1.12.1
+	github.com/twmb/franz-go v1.22.6
 	github.com/twmb/franz-go/pkg/kfake v0.0.0-20260918054303-01f206a7e32c
 	github.com/twmb/franz-go/pkg/kmsg v1.15.3
 	github.com/youmark/pkcs8 v0.0.0-20240726163527-a2c0da244d78
@@ -57,17 +57,17 @@ require (
 	filippo.io/edwards25519 v1.2.0 // indirect
 	github.com/andybalholm/brotli v1.3.0 // indirect
 	github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream v1.8.5 // indirect
-	github.com/aws/aws-sdk-go-v2/feature/ec2/imds v1.20.21 // indirect
-	github.com/aws/aws-sdk-go-v2/internal/configsources v1.5.24 // indirect
-	github.com/aws/aws-sdk-go-v2/internal/endpoints/v2 v2.8.24 // indirect
-	github.com/aws/aws-sdk-go-v2/internal/v4a v1.5.24 // indirect
-	github.com/aws/aws-sdk-go-v2/service/internal/accept-encoding v1.13.35 // indirect
-	github.com/aws/aws-sdk-go-v2/service/internal/checksum v1.11.25 // indirect
-	github.com/aws/aws-sdk-go-v2/service/internal/presigned-url v1.14.24 // indirect
-	github.com/aws/aws-sdk-go-v2/service/internal/s3shared v1.21.6 // indirect
-	github.com/aws/aws-sdk-go-v2/service/signin v1.16.7 // indirect
-	github.com/aws/aws-sdk-go-v2/service/sso v1.41.7 // indirect
-	github.com/aws/aws-sdk-go-v2/service/ssooidc v1.46.7 // indirect
+	github.com/aws/aws-sdk-go-v2/feature/ec2/imds v1.20.23 // indirect
+	github.com/aws/aws-sdk-go-v2/internal/configsources v1.5.26 // indirect
+	github.com/aws/aws-sdk-go-v2/internal/endpoints/v2 v2.8.26 // indirect
+	github.com/aws/aws-sdk-go-v2/internal/v4a v1.5.26 // indirect
+	github.com/aws/aws-sdk-go-v2/service/internal/accept-encoding v1.13.36 // indirect
+	github.com/aws/aws-sdk-go-v2/service/internal/checksum v1.11.26 // indirect
+	github.com/aws/aws-sdk-go-v2/service/internal/presigned-url v1.14.26 // indirect
+	github.com/aws/aws-sdk-go-v2/service/internal/s3shared v1.21.7 // indirect
+	github.com/aws/aws-sdk-go-v2/service/signin v1.16.9 // indirect
+	github.com/aws/aws-sdk-go-v2/service/sso v1.41.9 // indirect
+	github.com/aws/aws-sdk-go-v2/service/ssooidc v1.46.9 // indirect
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/coreos/go-semver v0.3.1 // indirect
