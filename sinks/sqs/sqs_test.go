@@ -3,6 +3,7 @@ package sqs
 import (
 	"context"
 	"fmt"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"testing"
@@ -253,4 +254,24 @@ func BenchmarkSend(b *testing.B) {
 		}
 	}
 	b.ReportMetric(float64(q.Stats().Messages)/b.Elapsed().Seconds(), "messages/s")
+}
+
+func TestABurstsSendersEndAtTheCheckpoint(t *testing.T) {
+	senders := func() int {
+		var stacks strings.Builder
+		if err := pprof.Lookup("goroutine").WriteTo(&stacks, 2); err != nil {
+			t.Fatal(err)
+		}
+		return strings.Count(stacks.String(), "(*writer).serve(")
+	}
+	q := sqstest.Start(t).Create("orders", sqstest.MaxSize)
+	l, values := open(t, q, "format = text"), numbered(600, 4)
+	for burst := range slices.Chunk(values, 300) {
+		err := l.Write(t.Context(), batchOf(burst...))
+		expect.Eventually(t, "a sender starts", func() bool { return senders() > 0 })
+		if _, prepareErr := l.Prepare(t.Context(), pipeline.Periodic); err != nil || prepareErr != nil || senders() > 0 {
+			t.Fatalf("errors %v and %v; %d senders outlive the checkpoint", err, prepareErr, senders())
+		}
+	}
+	wantDelivered(t, nil, q, values)
 }

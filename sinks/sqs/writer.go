@@ -32,7 +32,7 @@ type writer struct {
 	ctx  context.Context
 	fail context.CancelCauseFunc
 	// sending counts the senders at work. Between turns their goroutines wait on spare, and keep
-	// the deep stacks that the SDK has grown.
+	// the deep stacks that the SDK has grown, until the next checkpoint.
 	sending, goroutines sync.WaitGroup
 	spare               chan *outbox
 
@@ -80,7 +80,7 @@ func (w *writer) startSender(o *outbox) {
 }
 
 func (w *writer) serve(o *outbox) {
-	for {
+	for o != nil {
 		if err := guard.Call(o.work); err != nil {
 			w.fail(err)
 		}
@@ -91,6 +91,13 @@ func (w *writer) serve(o *outbox) {
 			return
 		}
 	}
+}
+
+// dismissSenders ends a drained writer's goroutines, which would otherwise stay as many as in its worst burst.
+func (w *writer) dismissSenders() {
+	close(w.spare)
+	w.goroutines.Wait()
+	w.spare = make(chan *outbox)
 }
 
 // failWith lets a call's context end its waits. The caller runs the result when the call returns.
@@ -221,8 +228,11 @@ func (w *writer) Alter(ctx context.Context, e *cdc.AlterTableEvent) error {
 
 func (w *writer) Prepare(ctx context.Context, cut pipeline.Cut) (prepared pipeline.Prepared, err error) {
 	defer w.failWith(ctx)()
-	if err := w.drain(); err != nil || w.target.salter == nil {
+	if err := w.drain(); err != nil {
 		return prepared, err
+	}
+	if w.dismissSenders(); w.target.salter == nil {
+		return prepared, nil
 	}
 	switch cut {
 	case pipeline.Periodic:
