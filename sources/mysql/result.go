@@ -105,15 +105,18 @@ func (c *column) putField(v *cdc.Vector, value []byte) error {
 
 // printed returns a key's value as the text protocol has it.
 func (c *column) printed(value []byte) []byte {
-	if value == nil || c.field.code != wire.MYSQL_TYPE_LONG && c.field.code != wire.MYSQL_TYPE_DATETIME {
-		return value
+	if value == nil {
+		return nil
 	}
-	if c.field.code == wire.MYSQL_TYPE_DATETIME {
+	switch c.field.code {
+	case wire.MYSQL_TYPE_DATETIME:
 		return c.appendMoment(nil, momentOf(value))
+	case wire.MYSQL_TYPE_LONG:
+		v := c.vector(nil)
+		_ = c.putInteger(v, value) // only a Bool can fail, and no key is one
+		return plain.Append(nil, v, 0)
 	}
-	v := c.vector(nil)
-	_ = c.putInteger(v, value) // only a Bool can fail, and no key is one
-	return plain.Append(nil, v, 0)
+	return value
 }
 
 // momentOf reads a date and time, whose last parts are left out if they are zero.
