@@ -33,7 +33,7 @@ var Fsync = (*os.File).Sync
 type local struct {
 	mode        fs.FileMode
 	descriptors atomic.Int32
-	// folders is held while folders come or go, so that whoever finds one knows it to be durable.
+	// folders is held while folders come or go, so that whoever finds something in one knows it to be durable.
 	folders sync.Mutex
 }
 
@@ -56,7 +56,7 @@ func (l *local) Create(_ context.Context, f checkpoint.FileCommitInfo, record fu
 func (l *local) create(f checkpoint.FileCommitInfo) (File, error) {
 	l.folders.Lock()
 	defer l.folders.Unlock()
-	if err := l.makeFolder(filepath.Dir(f.Staging)); err != nil {
+	if err := l.readyFolder(filepath.Dir(f.Staging)); err != nil {
 		return nil, explainFull(err)
 	}
 	handle, err := os.OpenFile(f.Staging, os.O_WRONLY|os.O_CREATE|os.O_EXCL, l.mode)
@@ -68,24 +68,30 @@ func (l *local) create(f checkpoint.FileCommitInfo) (File, error) {
 	return file, file.shareDescriptors()
 }
 
+// readyFolder makes a folder, and its name durable, for the caller to put something in it.
+// Only an empty folder's name may be unsynced, whether it is new or a process died after making it.
+func (l *local) readyFolder(path string) error {
+	if err := l.makeFolder(path); err != nil || !isEmpty(path) {
+		return err
+	}
+	// If we cannot read the parent, it is not one of ours.
+	if err := syncFolder(filepath.Dir(path)); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	return nil
+}
+
 func (l *local) makeFolder(path string) error {
-	parent := filepath.Dir(path)
-	if _, err := os.Stat(path); err == nil && isEmpty(path) {
-		// A process may have died between making it and this sync. If we cannot read the parent, it was not one of ours.
-		if err := syncFolder(parent); !errors.Is(err, fs.ErrPermission) {
-			return err
-		}
-		return nil
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := l.makeFolder(parent); err != nil {
+	if err := l.readyFolder(filepath.Dir(path)); err != nil {
 		return err
 	}
-	if err := os.Mkdir(path, l.mode|(l.mode&0o444)>>2); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := os.Mkdir(path, l.mode|(l.mode&0o444)>>2); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return syncFolder(parent)
+	return nil
 }
 
 func isEmpty(folder string) bool {

@@ -107,8 +107,10 @@ func inode(info fs.FileInfo) string {
 }
 
 func (l *local) Move(ctx context.Context, from, to string) error {
-	if err := l.MakeFolder(ctx, filepath.Dir(to)); err != nil {
-		return err
+	l.folders.Lock()
+	err := l.readyFolder(filepath.Dir(to))
+	if l.folders.Unlock(); err != nil {
+		return explainFull(err)
 	}
 	if err := os.Rename(from, to); err != nil {
 		return err
