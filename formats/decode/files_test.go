@@ -294,7 +294,7 @@ func TestXMLShapesAndRefusals(t *testing.T) {
 		{"<a>\n<row><id>x</id></row></a>", "1 <row><id>x</id></row>: column id..."},
 		{"<a><row><id>1</id><id>2</id></row></a>", "1 ...several"},
 		{"<a><item/></a>", "error: ...xml_row_tag"},
-		{"<a><row id='1'/>", `{"id":1,"name":null}` + "\nerror: line 1: the XML is cut short"},
+		{"<a><row id='1'/>", `{"id":1,"name":null}` + "\nerror: line 1, column 17: the XML is cut short"},
 		{`<!DOCTYPE a [<!ENTITY e SYSTEM "other.txt">]><a><row><name>&e;</name></row></a>`, "error: ...entities"},
 		{strings.Repeat("<a>", 200), "error: ...128 nesting levels"},
 	} {

@@ -2,7 +2,6 @@ package excel
 
 import (
 	"bytes"
-	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,7 @@ import (
 	"culvert/formats/internal/markup"
 	"culvert/formats/jsonrow"
 	"culvert/formats/text"
+	"culvert/formats/xmlscan"
 )
 
 // ReadOptions are a file source's settings for Excel.
@@ -43,7 +43,7 @@ func (o *ReadOptions) Opener(p *jsonrow.Policy, table cdc.TableID, skipRows int,
 			return nil, fmt.Errorf("sheet %s: %w", chosen.Name, err)
 		}
 		return &reader{
-			File: f, book: b, Closer: in, tokens: markup.NewTokens(in), policy: p, table: table, tracker: tracker,
+			File: f, book: b, Closer: in, tokens: xmlscan.New(in), policy: p, table: table, tracker: tracker,
 			skipRows: int64(skipRows), skip: skip, cells: markup.Cells{Values: values, Delimiter: []byte(delimiter)},
 		}, nil
 	}
@@ -56,7 +56,7 @@ type reader struct {
 	policy  *jsonrow.Policy
 	table   cdc.TableID
 	tracker *cdc.Tracker
-	tokens  *markup.Tokens
+	tokens  *xmlscan.Scanner
 	cells   markup.Cells
 	header  *text.Header
 	// started is set by the first row below the skipped ones that is not empty, and named by a header.
@@ -94,16 +94,15 @@ func (r *reader) Read(out *cdc.Collector) (int64, error) {
 }
 
 func (r *reader) nextRow() error {
-	start, err := nextElement(r.tokens, "row")
-	if err != nil {
+	if err := nextElement(r.tokens, "row"); err != nil {
 		return err
 	}
-	stated, _ := strconv.ParseInt(attributeOf(start, "r"), 10, 32)
+	stated, _ := strconv.ParseInt(string(r.tokens.Attribute("r")), 10, 32)
 	r.row, r.text = r.row[:0], r.text[:0]
-	for depth := r.tokens.Depth; r.tokens.Depth >= depth; {
-		token, err := r.tokens.Next()
-		if start, ok := token.(xml.StartElement); ok && start.Name.Local == "c" {
-			err = r.readCell(start)
+	for depth := r.tokens.Depth(); r.tokens.Depth() >= depth; {
+		kind, err := r.tokens.Next()
+		if kind == xmlscan.Start && string(r.tokens.Local) == "c" {
+			err = r.readCell()
 		}
 		if err != nil {
 			return fmt.Errorf("after row %d: %w", r.number, err)

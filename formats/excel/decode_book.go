@@ -1,7 +1,6 @@
 package excel
 
 import (
-	"archive/zip"
 	"bytes"
 	"encoding/xml"
 	"errors"
@@ -12,9 +11,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/klauspost/compress/zip"
+
 	"culvert/cdc"
 	"culvert/formats"
 	"culvert/formats/internal/markup"
+	"culvert/formats/xmlscan"
 )
 
 // maxSharedBytes bounds the table of strings, the one part of a workbook that has to be in memory.
@@ -129,9 +131,9 @@ func (b *book) readShared(part string) error {
 		return err
 	}
 	defer func() { _ = in.Close() }()
-	tokens := markup.NewTokens(in)
+	tokens := xmlscan.New(in)
 	for b.shared.Size() <= maxSharedBytes {
-		if _, err := nextElement(tokens, "si"); errors.Is(err, io.EOF) {
+		if err := nextElement(tokens, "si"); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
@@ -144,23 +146,24 @@ func (b *book) readShared(part string) error {
 	return fmt.Errorf("the workbook's shared strings are over the limit of %d MiB", maxSharedBytes>>20)
 }
 
-func nextElement(tokens *markup.Tokens, name string) (xml.StartElement, error) {
+func nextElement(tokens *xmlscan.Scanner, name string) error {
 	for {
 		tokens.Mark()
-		token, err := tokens.Next()
-		if start, ok := token.(xml.StartElement); err != nil || ok && start.Name.Local == name {
-			return start, err
+		if kind, err := tokens.Next(); err != nil || kind == xmlscan.Start && string(tokens.Local) == name {
+			return err
 		}
 	}
 }
 
 // appendContent adds the text of the cell or shared string that has just started, and reports whether it has a formula.
-func appendContent(dst []byte, tokens *markup.Tokens) (_ []byte, formula bool, err error) {
+func appendContent(dst []byte, tokens *xmlscan.Scanner) (_ []byte, formula bool, err error) {
 	first := len(dst)
-	for depth := tokens.Depth; tokens.Depth >= depth && err == nil; {
-		var token xml.Token
-		token, err = tokens.Next()
-		switch start, _ := token.(xml.StartElement); start.Name.Local {
+	for depth := tokens.Depth(); tokens.Depth() >= depth && err == nil; {
+		var kind xmlscan.Kind
+		if kind, err = tokens.Next(); kind != xmlscan.Start {
+			continue
+		}
+		switch string(tokens.Local) {
 		case "v", "t":
 			dst, _, err = tokens.AppendText(dst)
 		case "f":

@@ -2,7 +2,6 @@ package excel
 
 import (
 	"bytes"
-	"encoding/xml"
 	"errors"
 	"math"
 	"strconv"
@@ -37,19 +36,10 @@ var (
 	errSerial   = errors.New("the cell's number is no real date or time of day")
 )
 
-func attributeOf(e xml.StartElement, name string) string {
-	for _, a := range e.Attr {
-		if a.Name.Local == name {
-			return a.Value
-		}
-	}
-	return ""
-}
-
 // readCell adds the cell that has just started to r.row, in its place.
-func (r *reader) readCell(start xml.StartElement) (err error) {
+func (r *reader) readCell() (err error) {
 	column := 0
-	for _, c := range []byte(attributeOf(start, "r")) {
+	for _, c := range r.tokens.Attribute("r") {
 		if c >= 'A' && column <= maxColumns {
 			column = column*26 + int(c-'A') + 1
 		}
@@ -60,12 +50,16 @@ func (r *reader) readCell(start xml.StartElement) (err error) {
 	if column <= len(r.row) || column > maxColumns {
 		return errDamaged
 	}
+	kind, style := string(r.tokens.Attribute("t")), 0
+	if stated := r.tokens.Attribute("s"); stated != nil {
+		style, _ = strconv.Atoi(string(stated))
+	}
 	first, formula := len(r.text), false
 	if r.text, formula, err = appendContent(r.text, r.tokens); err != nil {
 		return err
 	}
 	c := cell{cellText, r.text[first:]}
-	switch kind := attributeOf(start, "t"); {
+	switch {
 	case kind == "inlineStr" || kind == "str":
 	case len(c.value) == 0 && formula:
 		c.kind = cellUnsolved
@@ -86,7 +80,7 @@ func (r *reader) readCell(start xml.StartElement) (err error) {
 		c.kind = cellError
 	default:
 		c.kind = cellNumber
-		if style, _ := strconv.Atoi(attributeOf(start, "s")); style >= 0 && style < len(r.showsDate) && r.showsDate[style] {
+		if style >= 0 && style < len(r.showsDate) && r.showsDate[style] {
 			c.kind = cellSerial
 		}
 	}

@@ -3,7 +3,6 @@ package xml
 import (
 	"bytes"
 	"cmp"
-	stdxml "encoding/xml"
 	"errors"
 	"fmt"
 	"io"
@@ -21,6 +20,7 @@ import (
 	"culvert/formats/internal/markup"
 	"culvert/formats/jsonrow"
 	"culvert/formats/text"
+	"culvert/formats/xmlscan"
 )
 
 // ReadOptions are a file source's settings for XML.
@@ -48,7 +48,7 @@ func (o *ReadOptions) Opener(p *jsonrow.Policy, delimiter string, values *text.V
 			return nil, err
 		}
 		return &reader{
-			File: f, policy: p, places: maps.Clone(places), preferAttributes: o.Attributes, rowPath: rowPath, skip: skip, tokens: markup.NewTokens(in),
+			File: f, policy: p, places: maps.Clone(places), preferAttributes: o.Attributes, rowPath: rowPath, skip: skip, tokens: xmlscan.New(in),
 			cells: markup.Cells{Values: values, Delimiter: []byte(delimiter)}, fields: make([]field, len(p.Declared.Columns)),
 		}, nil
 	}, nil
@@ -80,13 +80,12 @@ type reader struct {
 	policy           *jsonrow.Policy
 	preferAttributes bool
 	// places has the column of each name that was met, or -1.
-	places map[string]int
-	// path has the names of the open elements.
-	rowPath, path []string
-	skip, passed  int64
+	places       map[string]int
+	rowPath      []string
+	skip, passed int64
 	// hasContent is set once the root is seen to hold something.
 	hasContent bool
-	tokens     *markup.Tokens
+	tokens     *xmlscan.Scanner
 	cells      markup.Cells
 	fields     []field
 	text       []byte
@@ -107,9 +106,12 @@ var (
 
 func (r *reader) Read(out *cdc.Collector) (int64, error) {
 	for size := 0; size < 1<<20; {
-		start, err := r.nextRow()
+		err := r.nextRow()
 		if err == nil {
-			err = r.gather(start)
+			err = r.gather()
+		}
+		if errors.Is(err, xmlscan.ErrNotText) {
+			err = fmt.Errorf("%w: unless the file is damaged, set encoding", err)
 		}
 		if err != nil {
 			return r.passed, err
@@ -122,56 +124,50 @@ func (r *reader) Read(out *cdc.Collector) (int64, error) {
 	return r.passed, nil
 }
 
-func (r *reader) nextRow() (stdxml.StartElement, error) {
-	for {
-		r.tokens.Mark()
-		token, err := r.tokens.Next()
-		if errors.Is(err, io.EOF) && r.passed == 0 && r.hasContent {
-			err = fmt.Errorf("it has no element %s: set xml_row_tag", strings.Join(r.rowPath, "/"))
-		}
-		if err != nil {
-			return stdxml.StartElement{}, err
-		}
-		switch token := token.(type) {
-		case stdxml.CharData:
-			r.hasContent = r.hasContent || len(bytes.TrimSpace(token)) > 0
-		case stdxml.StartElement:
-			r.hasContent = r.hasContent || r.tokens.Depth > 1
-			r.path = append(r.path[:r.tokens.Depth-1], token.Name.Local)
-			if slices.Equal(r.path[max(len(r.path)-len(r.rowPath), 0):], r.rowPath) {
-				return token, nil
+func (r *reader) nextRow() error {
+	for s := r.tokens; ; {
+		s.Mark()
+		switch kind, err := s.Next(); {
+		case errors.Is(err, io.EOF) && r.passed == 0 && r.hasContent:
+			return fmt.Errorf("it has no element %s: set xml_row_tag", strings.Join(r.rowPath, "/"))
+		case err != nil:
+			return err
+		case kind == xmlscan.Text:
+			r.hasContent = r.hasContent || len(bytes.TrimSpace(s.Text)) > 0
+		case kind == xmlscan.Start:
+			if r.hasContent = r.hasContent || s.Depth() > 1; s.Within(r.rowPath) {
+				return nil
 			}
 		}
 	}
 }
 
 // gather fills r.fields from the row that has just started.
-func (r *reader) gather(row stdxml.StartElement) error {
+func (r *reader) gather() error {
+	s := r.tokens
 	clear(r.fields)
 	r.text = r.text[:0]
-	for _, a := range row.Attr {
-		if a.Name.Space == "xmlns" || a.Name.Local == "xmlns" {
+	for _, a := range s.Attributes {
+		if string(a.Prefix) == "xmlns" || string(a.Local) == "xmlns" {
 			continue
 		}
-		if f := r.field(a.Name.Local); f != nil {
+		if f := r.field(a.Local); f != nil {
 			*f = field{start: len(r.text), end: len(r.text) + len(a.Value), attribute: true}
 			r.text = append(r.text, a.Value...)
 		}
 	}
-	for depth := r.tokens.Depth; r.tokens.Depth >= depth; {
-		token, err := r.tokens.Next()
+	for depth := s.Depth(); s.Depth() >= depth; {
+		kind, err := s.Next()
 		if err != nil {
 			return err
-		}
-		element, ok := token.(stdxml.StartElement)
-		if !ok {
+		} else if kind != xmlscan.Start {
 			continue
 		}
-		start, nested := len(r.text), false
-		if r.text, nested, err = r.tokens.AppendText(r.text); err != nil {
+		f, start, nested := r.field(s.Local), len(r.text), false
+		if r.text, nested, err = s.AppendText(r.text); err != nil {
 			return err
 		}
-		switch f := r.field(element.Name.Local); {
+		switch {
 		case f == nil || f.attribute && r.preferAttributes:
 		case f.element:
 			f.fault = errRepeated
@@ -187,23 +183,23 @@ func (r *reader) gather(row stdxml.StartElement) error {
 const maxKeptName = 256
 
 // field finds a name's column, or counts it as left out.
-func (r *reader) field(name string) *field {
+func (r *reader) field(name []byte) *field {
 	s := r.policy.Declared
-	i, known := r.places[name]
+	i, known := r.places[string(name)]
 	if !known {
-		bare := strings.TrimSuffix(string(markup.Unescape([]byte(name))), "\x00") // the empty name is written as a NUL
+		bare := strings.TrimSuffix(string(markup.Unescape(name)), "\x00") // the empty name is written as a NUL
 		if i = s.Index(bare); i < 0 {
 			i = slices.IndexFunc(s.Columns, func(c cdc.Column) bool { return strings.EqualFold(c.Name, bare) })
 		}
 		if len(name) <= maxKeptName && len(r.places) < len(s.Columns)+cdc.MaxInferredColumns {
-			r.places[name] = i
+			r.places[string(name)] = i
 		}
 	}
 	if i >= 0 {
 		return &r.fields[i]
 	}
 	if r.passed >= r.skip {
-		r.policy.LeaveOut(s.Table, name)
+		r.policy.LeaveOut(s.Table, string(name))
 	}
 	return nil
 }

@@ -102,8 +102,8 @@ func TestXMLParse(t *testing.T) {
 	}
 	for doc, want := range map[string]string{
 		`<!DOCTYPE a [<!ENTITY x SYSTEM "other.txt">]><a>&x;</a>`: "never expanded", `<a>&#0;</a>`: "never expanded", `<a>b & c</a>`: "never expanded",
-		``: "one outermost", `<a/><a/>`: "one outermost", `text`: "outside", `<a>`: "stops short", `<a><!--</a>`: "stops short", `<a></b>`: "does not match",
-		`<a b=c/>`: "quoted", `<a b="c/>`: "not closed", `<a !>`: "malformed", `<>`: "no name", strings.Repeat("<a>", 200): "levels",
+		``: "one outermost", `<a/><a/>`: "one outermost", `text`: "outside", `<a>`: "cut short", `<a><!--</a>`: "cut short", `<a></b>`: "does not match",
+		`<a b=c/>`: "quoted", `<a b="c/><d e=""/>`: "not closed", `<a !>`: "malformed", `<>`: "no name", strings.Repeat("<a>", 200): "levels",
 	} {
 		tt.Want(t, run(t, new(XMLParse), `source_field = s, pathMap { v = "/a" }`, doc), "dirty: "+want)
 	}

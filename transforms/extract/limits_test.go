@@ -34,7 +34,7 @@ func TestDocumentsPastALimitAreDirtyInBoundedMemory(t *testing.T) {
 		options            pipeline.TransformOptions
 		block, value, want string
 	}{
-		{new(XMLParse), xpathBlock, strings.Repeat("<a>", 1<<20), "128 levels"},
+		{new(XMLParse), xpathBlock, strings.Repeat("<a>", 1<<20), "128 nesting levels"},
 		{new(XMLParse), xpathBlock, `<!DOCTYPE a [<!ENTITY x "xx"><!ENTITY y "&x;&x;">]><a>&y;</a>`, "never expanded"},
 		{new(JSONPath), searchBlock, strings.Repeat("[", 1<<20), "128"},
 		{new(RegexParse), `source_field = s, regex = "^(?<a>a+)+$"`, strings.Repeat("a", 1000) + "!", "too many steps"},
