@@ -7,6 +7,7 @@ import (
 
 	"culvert/cdc"
 	"culvert/formats/decode"
+	"culvert/internal/cdctest"
 	"culvert/internal/expect"
 )
 
@@ -70,6 +71,17 @@ func TestParquetFooterThatClaimsTooMuch(t *testing.T) {
 	const twoBillionColumns = "PAR1\x15\x02\x19\xfc\xff\xff\xff\xff\x07\x00\x0a\x00\x00\x00PAR1"
 	f := newFiles(t, "parquet", "", nil)
 	expect.AllocatesUnder(t, 16<<20, func() { f.check(t, twoBillionColumns, "error: ...footer cannot be read") })
+}
+
+func TestParquetPageThatClaimsTooMuch(t *testing.T) {
+	f := newFiles(t, "parquet", "", nil)
+	// The first page's header starts with its type and its two sizes, each a tag and a varint.
+	const twoGigabytes = "\x15\xfe\xff\xff\xff\x0f"
+	for _, sizes := range []string{twoGigabytes + "\x15\x02", "\x15\x02" + twoGigabytes} {
+		file := parquetOf(t, cdctest.Strings(strings.Repeat("x", 40))).Data
+		copy(file[len("PAR1"):], "\x15\x00"+sizes+"\x00")
+		expect.AllocatesUnder(t, 16<<20, func() { f.check(t, string(file), "error: ...over the limit of 512 MiB") })
+	}
 }
 
 func TestParquetFooterThatNestsWithoutEnd(t *testing.T) {

@@ -26,6 +26,7 @@ type fileReader struct {
 	policy  *jsonrow.Policy
 	tracker *cdc.Tracker
 	header  *text.Header
+	file    *pq.File
 	groups  []pq.RowGroup
 	columns []*columnReader
 	// rows has the file's own types, in the order of the header's columns.
@@ -59,7 +60,7 @@ func Opener(p *jsonrow.Policy, table cdc.TableID) formats.OpenFile {
 		if err != nil {
 			return nil, err
 		}
-		r := &fileReader{File: f, policy: p, tracker: tracker, groups: file.RowGroups(), skip: skip, unfit: map[int][]cdc.Header{}}
+		r := &fileReader{File: f, policy: p, tracker: tracker, file: file, groups: file.RowGroups(), skip: skip, unfit: map[int][]cdc.Header{}}
 		return r, r.choose(nodes, table)
 	}
 }
@@ -120,9 +121,12 @@ func (r *fileReader) fill(most int64) error {
 		if len(r.groups) == 0 {
 			return io.EOF
 		}
-		group := r.groups[0]
+		group, stated := r.groups[0], &r.file.Metadata().RowGroups[len(r.file.RowGroups())-len(r.groups)]
 		r.groups, r.left = r.groups[1:], group.NumRows()
 		for _, c := range r.columns {
+			if err := checkPages(r.Content, &stated.Columns[c.column].MetaData); err != nil {
+				return r.unreadable(c, err)
+			}
 			c.start(group.ColumnChunks()[c.column])
 		}
 	}
@@ -144,7 +148,7 @@ func (r *fileReader) readRows(n int) error {
 	}
 	for _, c := range r.columns {
 		if err := c.read(n, unfit); err != nil {
-			return fmt.Errorf("column %s cannot be read: %w", r.rows.Schema.Columns[c.top].Name, err)
+			return r.unreadable(c, err)
 		}
 	}
 	for i, v := range r.rows.Columns {
@@ -160,6 +164,10 @@ func (r *fileReader) readRows(n int) error {
 		r.rows.Rows = append(r.rows.Rows, cdc.RowInfo{EventTime: cdc.NoTime, Position: cdc.Position{Split: r.Number, Offset: uint64(r.passed)}})
 	}
 	return nil
+}
+
+func (r *fileReader) unreadable(c *columnReader, cause error) error {
+	return fmt.Errorf("column %s cannot be read: %w", r.rows.Schema.Columns[c.top].Name, cause)
 }
 
 func (r *fileReader) deliver(out *cdc.Collector) {

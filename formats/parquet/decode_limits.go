@@ -1,16 +1,27 @@
 package parquet
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
+	"fmt"
+	"io"
 
 	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
 
 	"culvert/formats"
 )
 
 // maxFooterDepth is far more than the format needs, since it keeps a schema as a flat list.
 const maxFooterDepth = 64
+
+// The limits leave room for writers that put a whole row group's column in one page.
+const (
+	maxPageSize   = 512 << 20
+	maxPageValues = 1 << 26
+	maxHeaderSize = 16 << 20
+)
 
 // checkFooter walks the footer without keeping any of it. The library makes each list as long as the file
 // claims and follows nesting to any depth, and a process that runs out of memory or stack cannot recover.
@@ -35,6 +46,41 @@ func checkFooter(f formats.File) error {
 		return errors.New("the Parquet file is damaged: its footer cannot be read")
 	}
 	return nil
+}
+
+// checkPages reads a column chunk's page headers, since the library gives each page the memory that its header claims.
+func checkPages(content io.ReaderAt, chunk *format.ColumnMetaData) error {
+	pages := io.NewSectionReader(content, cmp.Or(chunk.DictionaryPageOffset, chunk.DataPageOffset), chunk.TotalCompressedSize)
+	for at := int64(0); at < pages.Size() && chunk.NumValues > 0; {
+		h, size, err := readPageHeader(pages, at)
+		if err != nil {
+			return err
+		}
+		values := max(h.DataPageHeader.V.NumValues, h.DataPageHeaderV2.V.NumValues, h.DictionaryPageHeader.V.NumValues)
+		if max(uint32(h.CompressedPageSize), uint32(h.UncompressedPageSize)) > maxPageSize || values > maxPageValues {
+			return fmt.Errorf("a page is damaged, or over the limit of %d MiB and %d values", maxPageSize>>20, maxPageValues)
+		}
+		at += int64(size) + int64(h.CompressedPageSize)
+	}
+	return nil
+}
+
+// readPageHeader reads more until it has a whole header, whose size nothing states.
+func readPageHeader(pages io.ReaderAt, at int64) (h format.PageHeader, size int, err error) {
+	for want := 256; want <= maxHeaderSize; want *= 16 {
+		head := make([]byte, want)
+		n, err := pages.ReadAt(head, at)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return h, 0, err
+		}
+		protocol := new(thrift.CompactProtocol)
+		if r := protocol.NewReaderFromBytes(head[:n]); walk(r, thrift.STRUCT, 0) == nil {
+			return h, r.BytesRead(), thrift.Unmarshal(protocol, head[:r.BytesRead()], &h)
+		} else if n < want {
+			break
+		}
+	}
+	return h, 0, errors.New("a page's header is damaged")
 }
 
 // walk reads past one value.
