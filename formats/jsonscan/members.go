@@ -16,6 +16,8 @@ type Members struct {
 	// list begins with a mark for the start of an object, so member n is at n+1.
 	list   []member
 	places map[string]int32
+	// guesses has the place that was last found for a key, by slotOf. It is made when keys first come out of order.
+	guesses *[guessSlots]int32
 	// previous is the place in list of the last key taken.
 	previous int32
 }
@@ -209,11 +211,37 @@ func (s *Scanner) findMember(m *Members, previous int32) int32 {
 		return after
 	}
 	start := s.pos
-	at := m.places[string(s.Key())]
+	if m.guesses == nil {
+		m.guesses = new([guessSlots]int32)
+	}
+	key := s.Key()
+	guess := &m.guesses[slotOf(key)]
+	at := *guess
+	if at == 0 || string(s.data[start:s.pos]) != m.list[at].text {
+		at = m.places[string(key)]
+		*guess = at
+	}
 	if at != 0 {
 		m.list[previous].next = at
 	} else if s.err == nil {
 		s.pos = start
 	}
 	return at
+}
+
+const (
+	guessBits  = 9
+	guessSlots = 1 << guessBits
+)
+
+// slotOf looks only at a key's ends, where keys mostly differ. That is several times as fast as the map.
+func slotOf(key []byte) uint64 {
+	const odd = 0x9e3779b97f4a7c15
+	n, mixed := len(key), uint64(len(key))
+	if n >= 4 {
+		mixed += uint64(le.Uint32(key))<<32 | uint64(le.Uint32(key[n-4:]))
+	} else if n > 0 {
+		mixed += uint64(key[0])<<24 | uint64(key[n/2])<<16 | uint64(key[n-1])<<8
+	}
+	return (mixed ^ mixed>>29) * odd >> (64 - guessBits)
 }

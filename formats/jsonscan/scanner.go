@@ -23,6 +23,7 @@ package jsonscan
 import (
 	"bytes"
 	"fmt"
+	"unicode/utf8"
 
 	"culvert/cdc"
 )
@@ -66,6 +67,8 @@ type Scanner struct {
 	opened  bool
 	err     error
 	scratch []byte
+	// skipped takes the pieces of a string that nobody wants, so that scratch outlasts a Skip.
+	skipped [16 + utf8.UTFMax]byte
 }
 
 // Reset starts on another text, which may begin with a byte order mark.

@@ -140,3 +140,31 @@ func TestDelimitFindsTheObjectsEnd(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeyOutlastsASkip(t *testing.T) {
+	var s jsonscan.Scanner
+	s.Reset([]byte(`{"a\tb":"Zürich\n\u6771"}`))
+	s.Object()
+	s.More()
+	key := s.Key()
+	if s.Skip(); string(key) != "a\tb" || s.Err() != nil {
+		t.Errorf("the key is %q, and the error %v", key, s.Err())
+	}
+}
+
+func TestMixedTextOfEveryLength(t *testing.T) {
+	var s jsonscan.Scanner
+	for n := range 70 {
+		pad := strings.Repeat("x", n)
+		s.Reset([]byte(`"` + pad + `東\"\u00e9` + pad + `\ud83d\udce6é"`))
+		if got, want := s.Text(), pad+`東"é`+pad+"📦é"; string(got) != want || s.End() != nil {
+			t.Errorf("got %q and %v, want %q", got, s.Err(), want)
+		}
+		for _, bad := range []string{"\xe6\x9d", "\xed\xa0\x80", "\xc0\x80", "\xf4\x90\x80\x80", "\x80"} {
+			s.Reset([]byte(`"` + pad + "é" + pad + bad + `"`))
+			if s.Skip(); s.Err() == nil {
+				t.Errorf("%q passed after %d bytes", bad, 2*n+2)
+			}
+		}
+	}
+}

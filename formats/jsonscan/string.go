@@ -2,9 +2,12 @@ package jsonscan
 
 import (
 	"math/bits"
+	"slices"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	fastutf8 "github.com/segmentio/asm/utf8"
 )
 
 // Text takes a string and returns its content, which is valid UTF-8. The result is part of
@@ -21,6 +24,11 @@ const ones, highs = 0x0101010101010101, 0x8080808080808080
 // mean nothing. Flipping bit 1 puts the quote next to the controls, so one subtraction finds both.
 func special(w uint64) uint64 {
 	return (((w ^ ones*2) - ones*0x21) | ((w ^ ones*'\\') - ones) | w) & highs
+}
+
+// stops is special, but passes over the bytes that are not ASCII.
+func stops(w uint64) uint64 {
+	return (((w ^ ones*2) - ones*0x21) | ((w ^ ones*'\\') - ones)) &^ w & highs
 }
 
 // firstMarked returns the index of the first mark in two words from special, which have one at least.
@@ -45,56 +53,84 @@ func (s *Scanner) readString(wanted bool) []byte {
 		s.fail(s.pos, "want a string")
 		return nil
 	}
-	// What comes before copied is in text, with its escapes undone.
-	data, start, text := s.data, s.pos+1, s.scratch[:0]
-	for i, copied := start, start; ; {
-		if i = plainUntil(data, i); i >= len(data) {
-			s.fail(i, "")
-			return nil
+	data, start := s.data, s.pos+1
+	if end := plainUntil(data, start); end < len(data) && data[end] == '"' {
+		s.pos = end + 1
+		return data[start:end]
+	}
+	return s.readMixed(start, wanted)
+}
+
+// readMixed reads a string that may have escapes and text beyond ASCII. Neither comes where a branch predictor
+// can guess, so it copies sixteen bytes at a step whatever they hold, and checks the UTF-8 at the end.
+func (s *Scanner) readMixed(start int, wanted bool) []byte {
+	data, text := s.data, s.scratch[:cap(s.scratch)]
+	var seen uint64
+	var last [16]byte
+	for i, n := start, 0; ; {
+		if !wanted {
+			text, n = s.skipped[:], 0
+		} else if n+16+utf8.UTFMax > len(text) {
+			s.scratch = slices.Grow(text[:n], n+64)
+			text = s.scratch[:cap(s.scratch)]
 		}
-		switch c := data[i]; {
-		case c == '"':
-			if s.pos = i + 1; copied == start {
+		block := &last
+		if i+16 <= len(data) {
+			block = (*[16]byte)(data[i:])
+		} else {
+			clear(last[copy(last[:], data[i:]):]) // a zero is a control character, and so ends the search
+		}
+		*(*[16]byte)(text[n:]) = *block
+		low, high := le.Uint64(block[:8]), le.Uint64(block[8:])
+		seen |= low | high
+		if low, high = stops(low), stops(high); low|high == 0 {
+			i, n = i+16, n+16
+			continue
+		}
+		plain := firstMarked(low, high)
+		switch i, n = i+plain, n+plain; block[plain&15] {
+		case '"':
+			if seen&highs != 0 && !fastutf8.Valid(data[start:i]) {
+				s.fail(start+validBytes(data[start:i]), "a string is not UTF-8")
+				return nil
+			}
+			if s.pos = i + 1; n == i-start {
 				return data[start:i]
 			}
-			s.scratch = append(text, data[copied:i]...)
-			return s.scratch
-		case c == '\\':
-			r, size := escapeAt(data, i)
-			if size == 0 {
+			return text[:n]
+		case '\\':
+			if i+1 < len(data) && shortEscapes[data[i+1]] != 0 {
+				text[n] = shortEscapes[data[i+1]]
+				i, n = i+2, n+1
+				continue
+			}
+			r, size := codeAt(data, i), len(`\u0000`)
+			if r < 0 {
 				s.fail(i, "a string has an unknown escape")
 				return nil
 			}
-			if wanted {
-				if utf16.IsSurrogate(r) {
-					low, _ := escapeAt(data, i+size)
-					// UTF-8 cannot hold half a pair, and a replacement character would change the value.
-					if r, size = utf16.DecodeRune(r, low), 12; r == utf8.RuneError {
-						s.fail(i, "a string has half of a surrogate pair")
-						return nil
-					}
-				}
-				if copied < i {
-					text = append(text, data[copied:i]...)
-				}
-				text, copied = utf8.AppendRune(text, r), i+size
-			}
-			i += size
-		case c < ' ':
-			s.fail(i, "a string has a control character that is not escaped")
-			return nil
-		case c < utf8.RuneSelf:
-			i++
-		default:
-			for i < len(data) && data[i] >= utf8.RuneSelf {
-				_, size := utf8.DecodeRune(data[i:])
-				if size == 1 {
-					s.fail(i, "a string is not UTF-8")
+			if wanted && utf16.IsSurrogate(r) {
+				// UTF-8 cannot hold half a pair, and a replacement character would change the value.
+				if r, size = utf16.DecodeRune(r, codeAt(data, i+size)), 2*size; r == utf8.RuneError {
+					s.fail(i, "a string has half of a surrogate pair")
 					return nil
 				}
-				i += size
 			}
+			i, n = i+size, n+utf8.EncodeRune(text[n:], r)
+		default:
+			s.fail(i, "a string has a control character that is not escaped")
+			return nil
 		}
+	}
+}
+
+func validBytes(text []byte) (n int) {
+	for {
+		r, size := utf8.DecodeRune(text[n:])
+		if r == utf8.RuneError && size <= 1 {
+			return n
+		}
+		n += size
 	}
 }
 
@@ -108,20 +144,11 @@ var hexValues = func() (values [256]int8) {
 	return values
 }()
 
-// escapeAt reads the escape at i. The size is 0 if there is none.
-func escapeAt(data []byte, i int) (r rune, size int) {
+// codeAt reads an escape of the form \u0041 at i. The result is negative if there is none.
+func codeAt(data []byte, i int) rune {
 	b := data[i:]
-	if len(b) < 2 || b[0] != '\\' {
-		return 0, 0
+	if len(b) < 6 || string(b[:2]) != `\u` {
+		return -1
 	}
-	if c := shortEscapes[b[1]]; c != 0 {
-		return rune(c), 2
-	}
-	if b[1] != 'u' || len(b) < 6 {
-		return 0, 0
-	}
-	if r = rune(hexValues[b[2]])<<12 | rune(hexValues[b[3]])<<8 | rune(hexValues[b[4]])<<4 | rune(hexValues[b[5]]); r < 0 {
-		return 0, 0
-	}
-	return r, 6
+	return rune(hexValues[b[2]])<<12 | rune(hexValues[b[3]])<<8 | rune(hexValues[b[4]])<<4 | rune(hexValues[b[5]])
 }
