@@ -59,6 +59,13 @@ var (
 		{"labels", "MAP(STRING, STRING)", concat(oneOf(`{"app":`), text(word), oneOf(`,"zone":`, `,"tier":`), text(word), oneOf("}"))},
 		{"peer", "STRUCT(host STRING, port INT)", concat(oneOf(`{"host":`), ipAddress, oneOf(`,"port":`), integers(1, 65536), oneOf("}"))},
 	}
+	// untidyKinds have none of the short forms that the scanner reads fastest.
+	untidyKinds = []column{
+		{"message_from_the_sender", "STRING", text(several(10, oneOf("late", "refund", "Köln", "北京", "заказ", `\"gift\"`, `a\nb`, `\u00fc`)))},
+		{"measured_displacement", "DOUBLE", doubles},
+		{"hash", "BIGINT", integers(-3e18, 3e18)},
+		{"session", "STRING", token},
+	}
 	// jobTypes spells the types that a job file and DuckDB spell differently.
 	jobTypes = map[string]string{
 		"BIGINT[]": `"array<bigint>"`, "MAP(STRING, STRING)": `"map<string, string>"`,
@@ -83,6 +90,8 @@ var shapeTable = []shape{
 	{name: "times and decimals", columns: repeatKinds(exactKinds, 24, 10)},
 	{name: "nested types", columns: repeatKinds(nestedKinds, 12, 10)},
 	{name: "shuffled keys", source: topicOf{message: shuffledKeys}.feed},
+	{name: "untidy", columns: repeatKinds(untidyKinds, 24, 10), source: topicOf{message: shuffledKeys}.feed},
+	{name: "untidy debezium", columns: repeatKinds(untidyKinds, 24, 10), source: debezium{}.inserts(1)},
 	{name: "inferred columns", source: topicOf{options: "schema-changes.enabled = true"}.feed},
 	{name: "gzip batches", source: topicOf{codec: kgo.GzipCompression()}.feed},
 	{name: "snappy batches", source: topicOf{codec: kgo.SnappyCompression()}.feed},

@@ -146,13 +146,12 @@ func exactFloat(number []byte) (float64, bool) {
 
 // significant adds a number's digits, without the zeros at either end.
 func significant(dst, number []byte) []byte {
-	for _, c := range number {
-		if c|0x20 == 'e' {
-			break
-		}
-		if c > '0' || c == '0' && len(dst) > 0 {
-			dst = append(dst, c)
-		}
+	if exponent := max(bytes.IndexByte(number, 'e'), bytes.IndexByte(number, 'E')); exponent >= 0 {
+		number = number[:exponent]
 	}
-	return bytes.TrimRight(dst, "0")
+	for len(number) > 0 && number[0] <= '0' { // the sign and the point are below it too
+		number = number[1:]
+	}
+	whole, fraction, _ := bytes.Cut(number, []byte("."))
+	return bytes.TrimRight(append(append(dst, whole...), fraction...), "0")
 }

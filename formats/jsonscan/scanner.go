@@ -232,16 +232,28 @@ func (s *Scanner) Skip() []byte {
 
 // Delimit is Skip for an object that the caller will scan later, which is when a fault in it may show.
 func (s *Scanner) Delimit() []byte {
-	// With no escape and no object inside, a brace after an even number of quotes is the closing one.
+	// With no object inside, a brace after an even number of quotes is the closing one.
 	// Each of these searches takes many bytes at a step.
 	if rest := s.Rest(); len(rest) > 0 && rest[0] == '{' {
 		inside := rest[1:max(bytes.IndexByte(rest, '}'), 1)]
-		if len(inside) > 0 && bytes.IndexByte(inside, '{') < 0 && bytes.IndexByte(inside, '\\') < 0 && bytes.Count(inside, []byte{'"'})%2 == 0 {
+		if len(inside) > 0 && bytes.IndexByte(inside, '{') < 0 && countQuotes(inside)%2 == 0 {
 			s.pos += len(inside) + 2
 			return rest[:len(inside)+2]
 		}
 	}
 	return s.Skip()
+}
+
+// countQuotes leaves out those that are escaped.
+func countQuotes(text []byte) int {
+	count := bytes.Count(text, []byte{'"'})
+	for at := bytes.IndexByte(text, '\\'); at >= 0 && at+1 < len(text); at = bytes.IndexByte(text, '\\') {
+		if text[at+1] == '"' {
+			count--
+		}
+		text = text[at+2:]
+	}
+	return count
 }
 
 func (s *Scanner) skip() {

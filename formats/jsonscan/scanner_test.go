@@ -129,7 +129,7 @@ func TestErrorsNameTheOffsetAndNoValue(t *testing.T) {
 }
 
 func TestDelimitFindsTheObjectsEnd(t *testing.T) {
-	for _, object := range []string{
+	for _, object := range []string{`{"a":"\\","b":"}"}`, `{"a":"\\\"}","b":"\"\""}`, `{"a":"\""}`, `{"a\\":"\\"}`,
 		`{}`, `{ }`, `{"a":1}`, `{"a":"}"}`, `{"}":"}"}`, `{"a":"\"}"}`, `{"a":"\\"}`, `{"a":"\"","b":"}"}`,
 		`{"a":{"b":1},"c":2}`, `{"a":"{"}`, `{"a":[{}]}`, `[{"a":1}]`,
 	} {
