@@ -42,6 +42,8 @@ type Server struct {
 	// Garble is how many of the next bodies are damaged on their way to the server.
 	Garble atomic.Int32
 
+	// creating makes one step of finding a name free and taking it, as it is on OSS.
+	creating  sync.Mutex
 	objects   http.Handler
 	partSizes sync.Map // by upload id and part number
 }
@@ -66,6 +68,10 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		panic(http.ErrAbortHandler)
+	}
+	if r.Header.Get("X-Oss-Forbid-Overwrite") == "true" {
+		s.creating.Lock()
+		defer s.creating.Unlock()
 	}
 	if status, code := s.refusal(r, body); status != 0 {
 		w.WriteHeader(status)
