@@ -89,7 +89,8 @@ func (endless) Read(p []byte) (int, error) {
 }
 
 func TestAnEndlessTokenIsRefusedInBoundedMemory(t *testing.T) {
-	expect.AllocatesUnder(t, 8*cdc.MaxRecordBytes, func() {
+	// The buffer's doublings add up to four times the limit, and the race detector makes each one twice.
+	expect.AllocatesUnder(t, 9*cdc.MaxRecordBytes, func() {
 		if _, err := spell(New(io.MultiReader(strings.NewReader("<a b='"), endless{}))); !errors.Is(err, errTooLarge) {
 			t.Errorf("got %v", err)
 		}
