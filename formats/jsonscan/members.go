@@ -234,7 +234,7 @@ const (
 	guessSlots = 1 << guessBits
 )
 
-// slotOf looks only at a key's ends, where keys mostly differ. That is several times as fast as the map.
+// slotOf looks only at a key's ends, where keys mostly differ. That costs less than the map's hash.
 func slotOf(key []byte) uint64 {
 	const odd = 0x9e3779b97f4a7c15
 	n, mixed := len(key), uint64(len(key))

@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	fastutf8 "github.com/segmentio/asm/utf8"
+
+	"culvert/formats/plain"
 )
 
 // Text takes a string and returns its content, which is valid UTF-8. The result is part of
@@ -87,11 +89,11 @@ func (s *Scanner) readMixed(start int, wanted bool) []byte {
 			i, n = i+16, n+16
 			continue
 		}
-		plain := firstMarked(low, high)
-		switch i, n = i+plain, n+plain; block[plain&15] {
+		stop := firstMarked(low, high)
+		switch i, n = i+stop, n+stop; block[stop&15] {
 		case '"':
 			if seen&highs != 0 && !fastutf8.Valid(data[start:i]) {
-				s.fail(start+validBytes(data[start:i]), "a string is not UTF-8")
+				s.fail(start+plain.UTF8Bytes(data[start:i]), "a string is not UTF-8")
 				return nil
 			}
 			if s.pos = i + 1; n == i-start {
@@ -121,16 +123,6 @@ func (s *Scanner) readMixed(start int, wanted bool) []byte {
 			s.fail(i, "a string has a control character that is not escaped")
 			return nil
 		}
-	}
-}
-
-func validBytes(text []byte) (n int) {
-	for {
-		r, size := utf8.DecodeRune(text[n:])
-		if r == utf8.RuneError && size <= 1 {
-			return n
-		}
-		n += size
 	}
 }
 

@@ -64,6 +64,17 @@ func parseInto(v *cdc.Vector, text []byte) error {
 	return nil
 }
 
+// UTF8Bytes counts the bytes before text's first fault as UTF-8.
+func UTF8Bytes(text []byte) (n int) {
+	for {
+		r, size := utf8.DecodeRune(text[n:])
+		if r == utf8.RuneError && size <= 1 {
+			return n
+		}
+		n += size
+	}
+}
+
 // parseAsInt reads the kinds that live in Vector.Ints.
 func parseAsInt(text []byte, kind cdc.Kind) (int64, error) {
 	switch kind {

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"culvert/cdc"
+	"culvert/formats/plain"
 )
 
 const readBytes = 64 << 10
@@ -60,11 +61,8 @@ func (in *input) fill() {
 // admit makes text the window, up to its first byte that is no part of a character.
 func (in *input) admit(text []byte) {
 	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-		end := 0
-		for r, size := utf8.DecodeRune(text); r != 0 && (r != utf8.RuneError || size > 1); r, size = utf8.DecodeRune(text[end:]) {
-			end += size
-		}
-		if text = text[:end]; in.ended == nil || errors.Is(in.ended, io.EOF) {
+		text, _, _ = bytes.Cut(text, []byte{0})
+		if text = text[:plain.UTF8Bytes(text)]; in.ended == nil || errors.Is(in.ended, io.EOF) {
 			in.ended = ErrNotText
 		}
 	}
